@@ -195,7 +195,7 @@ def _time_stages(stages: Timings, engine: LivenessEngine, frames: list[Frame]) -
         "find or follow": (Tracker, "update"),
         "crop and register": (front_end, "crop_face"),
         "geometry": (front_end, "measure_geometry"),
-        "quality": (quality, "picture_fault"),
+        "quality": (quality, "measure_looks"),
         "descriptors": (front_end, "describe"),
         "to tensor": (front_end, "to_input"),
         "network": (engine.network, "score"),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress, product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ MAX_SIDE_PX = 16384
 MAX_PIXELS = 64_000_000
 _INTEGER_UNITS_M = (1e-5, 1e-2)
 _FLOAT_UNITS_M = (1e-5, 1.0)
+_NAMES = {flags: tuple(compress(MODALITIES, flags)) for flags in product((False, True), repeat=3)}
 
 
 class Box(NamedTuple):
@@ -78,8 +80,7 @@ class Frame:
     @property
     def modalities(self) -> Modalities:
         """The names of the images that are present."""
-        images = (self.color, self.ir, self.depth)
-        return tuple(name for name, image in zip(MODALITIES, images, strict=True) if image is not None)
+        return _NAMES[self.color is not None, self.ir is not None, self.depth is not None]
 
     @property
     def bgr(self) -> np.ndarray | None:

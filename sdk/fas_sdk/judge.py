@@ -38,11 +38,12 @@ class Judge:
             if quality.has_blank_stream(frame, self.modalities):
                 return self.retry(frame, Reason.STREAM_BLANK, face), geometry
             return Result(Verdict.SPOOF, veto, 0.0, face.box), geometry
-        if fault := quality.picture_fault(crop):
+        looks = quality.measure_looks(crop)
+        if fault := quality.picture_fault(looks):
             return self.retry(frame, fault, face), geometry
         if "rgb" in self.modalities and face.on != "rgb":  # colour would be handed on, and shows no face
             return self.retry(frame, Reason.NO_FACE), geometry
-        if quality.has_dead_image(crop):
+        if quality.has_dead_image(looks):
             return self.retry(frame, Reason.STREAM_BLANK, face), geometry
         score = self._run(crop, geometry, model.weights)
         if score >= model.threshold:
@@ -65,7 +66,7 @@ class Judge:
     def warm(self, frame: Frame, face: Face) -> None:
         """Run every stage, whatever the ones before it say."""
         crop, geometry = self._front_end.crop(frame, face.grid_box)
-        quality.picture_fault(crop)
+        quality.measure_looks(crop)
         self._run(crop, geometry, self._network.bundle.tail_weights)
 
     def _run(self, crop: FaceCrop, geometry: Geometry | None, weights: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from fas_sdk import FasError, Frame, LivenessEngine, Reason, Verdict
 from fas_sdk.captures import read_captures
 from fas_sdk.errors import NoFaceError
+from fas_sdk.frame import Box
 from fas_sdk.vision import boxes
 from support.bundles import tiny_bundle
 from support.scenes import clip_frames
@@ -152,7 +153,8 @@ def test_any_box_gives_a_result_or_a_named_error(credulous, person, box, two_gri
         assert "depth unit" in str(error)
     else:
         assert score in (0, 1) and result.box == box
-        assert not result or boxes.share_inside(result.box, frame.color) > 0.9
+        image = Box(0, 0, *frame.color.shape[1::-1])
+        assert not result or boxes.shared_area(result.box, image) > 0.9 * box[2] * box[3]
 
 
 def test_a_face_outside_the_colour_view_is_cut_off(credulous, person):

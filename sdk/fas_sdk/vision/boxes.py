@@ -40,11 +40,6 @@ def overlap(a: Box, b: Box) -> float:
     return shared and shared / (a.w * a.h + b.w * b.h - shared)
 
 
-def share_inside(box: Box, image: np.ndarray) -> float:
-    """The share of the box's area that lies on the image."""
-    return shared_area(box, Box(0, 0, image.shape[1], image.shape[0])) / (box.w * box.h)
-
-
 def pixels(box: Box) -> tuple[slice, slice]:
     """The rows and columns of an image that the box covers."""
     x, y, w, h = box
@@ -53,6 +48,11 @@ def pixels(box: Box) -> tuple[slice, slice]:
 
 def view(image: np.ndarray, x: float, y: float, step: float, width: int, height: int) -> np.ndarray:
     """Sample the image bilinearly every `step` pixels from the corner (x, y). Beyond its edge lies 0."""
+    if x == y == 0 and min(image.shape[:2]) >= step:  # twice as fast: it reads the rows in order
+        small = cv2.resize(image, None, fx=1 / step, fy=1 / step)[:height, :width]
+        return cv2.copyMakeBorder(
+            small, 0, height - len(small), 0, width - small.shape[1], cv2.BORDER_CONSTANT
+        )
     shift = (step - 1) / 2
     matrix = np.array(((step, 0, x + shift), (0, step, y + shift)))
     return cv2.warpAffine(image, matrix, (width, height), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)

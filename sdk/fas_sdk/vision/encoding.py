@@ -12,9 +12,9 @@ from fas_sdk.settings import Settings
 from fas_sdk.vision.crop import FaceCrop
 from fas_sdk.vision.descriptors import COMPOSITIONS, compose
 from fas_sdk.vision.geometry import Geometry, measure_geometry, odd_width
-from fas_sdk.vision.jit import kernel
+from fas_sdk.vision.jit import kernel, read_only
 from fas_sdk.vision.shine import write_shine
-from fas_sdk.vision.surface import blur
+from fas_sdk.vision.surface import write_levels
 
 _F = np.float32
 _METRIC_DEPTHS = ("relief", "metric")
@@ -65,7 +65,8 @@ def describe(
 
     `geometry` saves measuring the crop a second time.
     """
-    planes = np.full((len(modalities), 3, crop.size, crop.size), 128, np.uint8)
+    size = crop.size
+    planes = np.empty((len(modalities), 3, size, size), np.uint8)
     for slot, name in enumerate(modalities):
         if name == "rgb" and crop.bgr is not None:
             if preprocessing.rgb == "raw":
@@ -76,7 +77,7 @@ def describe(
                 planes[slot] = compose(cv2.cvtColor(crop.bgr, cv2.COLOR_BGR2GRAY), preprocessing.rgb)
         elif name == "ir" and crop.ir is not None:
             if preprocessing.ir == "shine":
-                write_shine(crop.ir[..., None], crop.margin, planes[slot])
+                write_shine(crop.ir, crop.margin, planes[slot])
             else:
                 planes[slot] = crop.ir if preprocessing.ir == "raw" else compose(crop.ir, preprocessing.ir)
         elif name == "depth" and crop.depth is not None:
@@ -90,9 +91,11 @@ def describe(
                     f'this depth has no unit, so it needs depth="normalised", not {preprocessing.depth!r}'
                 )
             else:
-                _write_depth(geometry or measure_geometry(crop), crop.size / crop.margin, planes[slot])
+                _write_depth(geometry or measure_geometry(crop), size / crop.margin, planes[slot])
                 if preprocessing.depth == "metric":
                     planes[slot, 1:] = planes[slot, 0]
+        else:
+            planes[slot] = 128
     return planes
 
 
@@ -102,45 +105,23 @@ def to_input(planes: np.ndarray, input_size: int, present: Sequence[bool] | None
         flat = planes.reshape(-1, *planes.shape[-2:])
         resized = [cv2.resize(plane, (input_size, input_size)) for plane in flat]
         planes = np.stack(resized).reshape(*planes.shape[:-2], input_size, input_size)
-    inputs = planes.astype(np.float32)
-    inputs -= 127.5
-    inputs *= 1 / 128
+    inputs = np.empty(planes.shape, np.float32)
+    _centre(read_only(planes.ravel()), inputs.ravel())
     if present is not None and not all(present):
         inputs[..., np.logical_not(present), :, :, :] = 0
     return inputs
 
 
 def _write_depth(geometry: Geometry, face_px: float, planes: np.ndarray) -> None:
-    residual, support, width = geometry.residual, geometry.support, odd_width(face_px * 0.2)
-    line = np.empty(len(residual) + width, np.float32)
-    sums, shares = np.empty((2, *residual.shape), np.float32)
-    blur(residual, width, line, sums)
-    blur(support, width, line, shares)
-    _depth_levels(geometry.height, residual, support, sums, shares, planes)
+    size, width = planes.shape[1], odd_width(face_px * 0.2)
+    line, work = np.empty(size + width, np.float32), np.empty((2, size, size), np.float32)
+    write_levels(geometry.maps, width, line, work, planes)
 
 
 @kernel
-def _depth_levels(
-    height: np.ndarray,
-    residual: np.ndarray,
-    support: np.ndarray,
-    sums: np.ndarray,
-    shares: np.ndarray,
-    planes: np.ndarray,
-) -> None:
-    """Height, residual and detail. The last two spend most levels on the first few millimetres."""
-    for plane in range(3):
-        for y in range(len(height)):
-            for x in range(len(height)):
-                if plane == 0:
-                    level = (height[y, x] * _F(1700) + _F(153)) * support[y, x]
-                elif plane == 1:
-                    level = residual[y, x] / (abs(residual[y, x]) + _F(0.008)) * _F(160) + _F(128)
-                else:
-                    detail = (residual[y, x] - sums[y, x] / (shares[y, x] + _F(1e-6))) * support[y, x]
-                    level = detail / (abs(detail) + _F(0.003)) * _F(160) + _F(128)
-                level = level if level > _F(0) else _F(0)
-                planes[plane, y, x] = np.int32(level if level < _F(255) else _F(255))
+def _centre(levels: np.ndarray, out: np.ndarray) -> None:
+    for at in range(out.size):
+        out[at] = (_F(levels[at]) - _F(127.5)) * _F(1 / 128)
 
 
 def _normalise(depth: np.ndarray, margin: float) -> np.ndarray:

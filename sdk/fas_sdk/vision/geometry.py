@@ -1,7 +1,7 @@
 """The face's surface, measured from depth, and the veto that no learning can switch off."""
 
 import functools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,17 +23,15 @@ _RELIEF_PER_M2 = 0.00045  # depth noise grows with distance squared
 _RELIEF_PER_NOISE = 0.8
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(NamedTuple):
     """Measurements in metres. `veto` is why the face cannot be live, or `None`.
 
     Attributes:
         valid_fraction: the share of the middle of the face that has depth.
         relief_m: how far the middle departs from the nearest plane, cylinder or dome (RMS).
         noise_m: the roughness that smoothing took out (RMS).
-        height: smoothed height towards the camera, with small holes filled.
-        residual: `height` less the fitted surface.
-        support: 1 where those two maps hold, else 0.
+        maps: three images: the smoothed height towards the camera, with small holes filled; that height
+            less the fitted surface; and 1 where those two hold, else 0.
     """
 
     distance_m: float
@@ -41,9 +39,7 @@ class Geometry:
     valid_fraction: float
     relief_m: float
     noise_m: float
-    height: np.ndarray
-    residual: np.ndarray
-    support: np.ndarray
+    maps: np.ndarray
 
     @property
     def veto(self) -> Reason | None:
@@ -64,38 +60,21 @@ def measure_geometry(crop: FaceCrop) -> Geometry:
     depths = crop.depth.take(core)
     depths = depths[depths > 0]
     if not len(depths):
-        blank = np.zeros_like(crop.depth)
-        return Geometry(0.0, 0.0, 0.0, 0.0, 0.0, blank, blank, blank)
-    distance = float(np.partition(depths, len(depths) // 2)[len(depths) // 2])
+        return Geometry(0.0, 0.0, 0.0, 0.0, 0.0, np.zeros((3, crop.size, crop.size), np.float32))
+    depths.partition(len(depths) // 2)
+    distance = float(depths[len(depths) // 2])
 
     width = odd_width(face_px * _SMOOTHING)
-    line = np.empty(crop.size + width, np.float32)
-    samples, weights, shares, height, residual, support = np.empty((6, crop.size, crop.size), np.float32)
-    surface.sample_heights(
-        read_only(np.ascontiguousarray(crop.depth, np.float32)), np.float32(distance), samples, weights
-    )
-    surface.blur(samples, width, line, height)
-    surface.blur(weights, width, line, shares)
-    surface.drop_outliers(samples, weights, height, shares)
-    surface.blur(samples, width, line, height)
-    surface.blur(weights, width, line, shares)
-    surface.weighted_mean(height, shares, support)
-
-    # Smoothing the residual, not the height, keeps a steep sheet's holes and edges from looking like relief.
-    fitted = weights.ravel() * in_core
-    surface.subtract_quadric(samples.ravel(), weights.ravel(), fitted, basis, np.empty((6, 7)))
-    surface.blur(samples, width, line, residual)
-    surface.weighted_mean(residual, shares, support)
-    count, relief, noise = surface.spreads(samples.ravel(), residual.ravel(), fitted)
+    maps, line = np.empty((6, crop.size, crop.size), np.float32), np.empty(crop.size + width, np.float32)
+    depth = read_only(np.ascontiguousarray(crop.depth, np.float32))
+    count, relief, noise = surface.fit(depth, distance, width, in_core, basis, line, np.empty((6, 7)), maps)
     return Geometry(
         distance_m=distance,
         face_size_m=face_px * distance / crop.fx,
         valid_fraction=count / len(core),
         relief_m=relief,
         noise_m=noise,
-        height=height,
-        residual=residual,
-        support=support,
+        maps=maps[:3],
     )
 
 

@@ -11,6 +11,7 @@ from numba.core.runtime import rtsys
 
 # Sums may be reordered so that loops vectorise. NaN keeps its meaning: it marks holes in depth.
 _FAST = {"contract", "reassoc", "nsz"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _LeanCache(FunctionCache):
@@ -36,11 +37,16 @@ def kernel(function: Callable[..., Any], exact: bool = False) -> Callable[..., A
     Plain loops over contiguous arrays compile in a fraction of a second; NumPy expressions inside a
     kernel take seconds. Each new dtype, layout or read-only flag compiles again.
     """
-    options: dict[str, Any] = {"fastmath": not exact and _FAST, "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher: Any = numba.njit(function, fastmath=not exact and _FAST, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # no folder is writable
         dispatcher._cache = _LeanCache(function)
     return dispatcher
+
+
+def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of a `kernel`, which Python cannot call. Keep both in one file: the cache watches only that."""
+    options = _OPTIONS | {"no_cpython_wrapper": True}
+    return numba.njit(function, fastmath=_FAST, **options)
 
 
 def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

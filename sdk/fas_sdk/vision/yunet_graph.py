@@ -16,6 +16,8 @@ STRIDES = (8, 16, 32)
 _STAGE_WIDTHS = ((16, 32), (32, 64), (64, 64), (64, 64), (64, 64))
 _HEADS = (("cls", 1), ("obj", 1), ("bbox", 4))
 _HEAD_WIDTH = 16  # six channels, padded to fill a vector register
+# The same pixels as by the defaults, in the form that ONNX Runtime has a fast kernel for.
+_NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 _FLOAT, _UINT8, _INT64 = 1, 2, 7
 
 
@@ -53,7 +55,7 @@ class _Builder:
         outputs: list[str] = []
         for level in (2, 1, 0):
             if level < 2:
-                x = self._node("Add", stages[level + 2], self._node("Resize", x, "", double))
+                x = self._node("Add", stages[level + 2], self._node("Resize", x, "", double, **_NEAREST))
             x = self._unit(x, f"neck__lateral_convs__{level}", 64, 64)
             outputs.insert(0, self._head(x, level))
         output = self._node("Concat", *outputs, axis=1)
@@ -100,15 +102,18 @@ class _Builder:
         self._fields.append(_field(5, tensor))
         return name
 
-    def _node(self, operator: str, *inputs: str, **attributes: int | list[int]) -> str:
+    def _node(self, operator: str, *inputs: str, **attributes: int | str | list[int]) -> str:
         name = f"n{len(self._fields)}"
         node = _field(1, *inputs) + _field(2, name) + _field(4, operator)
         for key, value in attributes.items():
-            typed = (
-                _field(3, value) + _field(20, 2)
-                if isinstance(value, int)
-                else _field(8, *value) + _field(20, 7)
-            )
+            if isinstance(value, list):
+                typed = _field(8, *value) + _field(20, 7)
+            else:
+                typed = (
+                    _field(3, value) + _field(20, 2)
+                    if isinstance(value, int)
+                    else _field(4, value) + _field(20, 3)
+                )
             node += _field(5, _field(1, key) + typed)
         self._fields.append(_field(1, node))
         return name
