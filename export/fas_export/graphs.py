@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from fas_export.reshapes import remove_reshapes
 from fas_sdk.runtimes.onnx_runtime import session_options
 from fas_trainer.models import LivenessModel
 
@@ -82,7 +83,12 @@ def export_gradient(model: LivenessModel, features: Tensor, opset: int) -> onnx.
 
 
 def simplify(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Fold constants and drop idle nodes. At this level ONNX Runtime keeps to standard operators."""
+    """Fold constants, and drop idle nodes and reshapes."""
+    return _fold(remove_reshapes(_fold(graph)))
+
+
+def _fold(graph: onnx.ModelProto) -> onnx.ModelProto:
+    """At this level ONNX Runtime keeps to standard operators."""
     options = session_options()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with tempfile.TemporaryDirectory() as folder:

@@ -35,8 +35,8 @@ def attend(attention: Any, tokens: Tensor) -> Tensor:
     batch, length, width = tokens.shape
     if length > _SHORT_SEQUENCE or tokens.device.type != "cpu":
         return attention(tokens)
-    projected = attention.qkv(tokens).reshape(batch, length, 3, attention.num_heads, -1)
-    query, key, value = projected.permute(2, 0, 3, 1, 4).unbind(0)
+    projected = attention.qkv(tokens).reshape(batch, length, 3 * attention.num_heads, -1)
+    query, key, value = projected.transpose(1, 2).split(attention.num_heads, dim=1)
     shares = torch.softmax((query * attention.scale) @ key.transpose(2, 3), dim=-1)
     return attention.proj((shares @ value).transpose(1, 2).reshape(batch, length, width))
 
