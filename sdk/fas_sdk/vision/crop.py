@@ -69,8 +69,9 @@ def crop_face(
     bgr = ir = depth = None
     if frame.depth is not None and ("depth" in modalities or (calibration and "rgb" in modalities)):
         depth = np.empty((size, size), np.float32)
-        work = np.zeros((2, _TAPS * _TAPS, size), np.float32)
-        _resample_depth(read_only(frame.depth), _F(frame.depth_unit_m), indices, weights, work, depth)
+        lines = np.empty((_TAPS, width), np.float32)
+        work = np.empty((2, _TAPS * _TAPS, size), np.float32)
+        _resample_depth(read_only(frame.depth), _F(frame.depth_unit_m), indices, weights, lines, work, depth)
     if "ir" in modalities and frame.ir is not None:
         levels = _resample(frame.ir, indices, weights)
         ir = cv2.convertScaleAbs(levels, alpha=_gain(levels, margin) if frame.ir.dtype == np.uint16 else 1)
@@ -188,16 +189,24 @@ def _resample_depth(
     unit_m: float,
     indices: np.ndarray,
     weights: np.ndarray,
+    lines: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Average only valid samples of one surface. A pixel that is mostly hole stays a hole."""
     zero = _F(0)
+    first, last = np.uint64(indices[1, 0, 0]), indices[1, 2, out.shape[1] - 1] + np.uint64(1)
     for y in range(out.shape[0]):
-        for tap in range(_TAPS * _TAPS):
-            row, row_weight = indices[0, tap // _TAPS, y], weights[0, tap // _TAPS, y]
+        # Reading three rows in order is quicker than picking from them, when they are not in the cache.
+        a, b, c = indices[0, 0, y], indices[0, 1, y], indices[0, 2, y]
+        for i in range(first, last):
+            lines[0, i], lines[1, i], lines[2, i] = depth[a, i], depth[b, i], depth[c, i]
+        for across in range(_TAPS):
             for x in range(out.shape[1]):
-                work[0, tap, x] = depth[row, indices[1, tap % _TAPS, x]]
+                for down in range(_TAPS):
+                    work[0, down * _TAPS + across, x] = lines[down, indices[1, across, x]]
+        for tap in range(_TAPS * _TAPS):
+            row_weight = weights[0, tap // _TAPS, y]
             for x in range(out.shape[1]):
                 value = work[0, tap, x]
                 is_valid = (value > zero) & (value < _F(np.inf))
