@@ -50,21 +50,28 @@ class Classification(nn.Module):
             self.register_buffer(name, table, persistent=False)
 
     def forward(self, batch: Batch) -> Tensor:
-        rows, labels = batch.rows, self.labels[batch.rows]
-        shown = torch.bucketize(batch.chances[:, 0].contiguous(), self.set_bounds)
-        inputs = batch.inputs
-        if len(self.present) > 1:
-            inputs = inputs * self.present[shown][:, :, None, None, None]
-        logits, extra = self.model.forward_training(inputs, batch.targets, labels.clamp(min=0))
-        logits, temperature = logits.float(), self.settings.teacher_temperature
+        shown, labels = self.choose_sets(batch), self.labels[batch.rows].clamp(min=0)
+        logits, extra = self.model.forward_training(self.as_sets(batch.inputs, shown), batch.targets, labels)
+        return self.losses(batch.rows, shown, logits.float(), extra).mean()
+
+    def choose_sets(self, batch: Batch) -> Tensor:
+        """The index of the modality set that each sample is shown as."""
+        return torch.bucketize(batch.chances[:, 0].contiguous(), self.set_bounds)
+
+    def as_sets(self, inputs: Tensor, shown: Tensor) -> Tensor:
+        return inputs * self.present[shown][:, :, None, None, None] if len(self.present) > 1 else inputs
+
+    def losses(self, rows: Tensor, shown: Tensor, logits: Tensor, extra: Tensor | float = 0) -> Tensor:
+        """Each sample's weighted loss. `extra` is added to its cross-entropy."""
+        labels, temperature = self.labels[rows].clamp(min=0), self.settings.teacher_temperature
         from_labels = extra + functional.cross_entropy(
-            logits, labels.clamp(min=0), reduction="none", label_smoothing=self.settings.label_smoothing
+            logits, labels, reduction="none", label_smoothing=self.settings.label_smoothing
         )
         from_teacher = temperature**2 * functional.kl_div(
             (logits / temperature).log_softmax(1), self.teacher_targets[rows], reduction="none"
         ).sum(1)
         losses = self.label_weights[rows] * from_labels + self.teacher_weights[rows] * from_teacher
-        return (losses * self.in_scope[shown, rows]).mean()
+        return losses * self.in_scope[shown, rows]
 
 
 def _class_weights(labels: Tensor) -> Tensor:

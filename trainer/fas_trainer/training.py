@@ -17,6 +17,7 @@ from fas_trainer.batches import Batches
 from fas_trainer.datasets import CropSet, load_dataset, preprocessing_for
 from fas_trainer.distillation import teacher_logits
 from fas_trainer.hardware import join_processes
+from fas_trainer.imitation import Imitation, require_narrowable
 from fas_trainer.initial import InitialWeights
 from fas_trainer.job import Figures, Job
 from fas_trainer.loop import fit
@@ -52,8 +53,12 @@ def train(
         recipe = fit_to_data(recipe, data)
         initial = InitialWeights.open(Path(init)) if init else None
         teaching = load_run(teacher) if teacher else None
+        wide = teaching if recipe.model.width else None
+        if wide:
+            require_narrowable(wide, recipe)
         torch.manual_seed(recipe.seed)
-        model = build_model(recipe.model, recipe.modalities, not (initial or (out / CHECKPOINT).exists()))
+        has_weights = initial or wide or (out / CHECKPOINT).exists()
+        model = build_model(recipe.model, recipe.modalities, not has_weights)
         if initial:
             initial.load_into(model, recipe)
 
@@ -62,8 +67,13 @@ def train(
             _require_both_classes(crops, recipe, "train")
         if recipe.thresholds.method != "fixed" or recipe.train.keep == "best":
             _require_both_classes(dev, recipe, "dev")
-        taught = teacher_logits(teaching, data, recipe, crops, process.device, progress) if teaching else None
-        objective = Classification(model, recipe, crops, taught)
+        if wide and len(crops):
+            objective: Classification = Imitation(model, recipe, crops, wide, process, not initial)
+        elif teaching:
+            taught = teacher_logits(teaching, data, recipe, crops, process.device, progress)
+            objective = Classification(model, recipe, crops, taught)
+        else:
+            objective = Classification(model, recipe, crops)
         if not len(objective.rows):
             raise InputError(f"{data} has no faces to train on")
         sources = {"init": _absolute(init), "teacher": _absolute(teacher)}

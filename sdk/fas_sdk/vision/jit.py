@@ -45,7 +45,7 @@ def kernel(function: Callable[..., Any], exact: bool = False) -> Callable[..., A
 
 def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A part of a `kernel`, which Python cannot call. Keep both in one file: the cache watches only that."""
-    options = _OPTIONS | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
     return numba.njit(function, fastmath=_FAST, **options)
 
 

@@ -42,7 +42,7 @@ def _measure(gray: np.ndarray, inset: int, step: int, work: np.ndarray) -> tuple
     for y in range(size):
         line = 0
         for x in range(size):
-            level = np.int64(gray[y, x])
+            level = int(gray[y, x])
             line += level
             squares += level * level
             sums[y + 1, x + 1] = sums[y, x + 1] + line

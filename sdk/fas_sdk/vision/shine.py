@@ -1,5 +1,7 @@
 """The "shine" encoding: brightness against the face's own, highlights, and redness or IR contrast."""
 
+from typing import Any
+
 import numpy as np
 
 from fas_sdk.vision.geometry import odd_width
@@ -54,7 +56,7 @@ def _shine(image: np.ndarray, inset: int, width: int, work: np.ndarray, planes: 
 
 
 @inner_kernel
-def _level(value: float) -> int:
+def _level(value: Any) -> np.int32:
     return np.int32(min(max(value, _F(0)), _F(255)))
 
 

@@ -18,6 +18,7 @@ class ModelConfig(Settings):
     input_size: int = Field(default=64, ge=8, le=512)
     patch_size: int = Field(default=16, ge=2)  # another size than the backbone's resamples its projection
     blocks: int = Field(default=3, ge=2)  # how many of the backbone's first blocks are kept
+    width: int | None = Field(default=None, ge=4, le=4096)  # of a token, in place of the backbone's
     adapter: AdapterKind = "ama"
     adapter_width: int = Field(default=32, ge=1, le=1024)
     adapter_position: Literal["both", "attention", "mlp"] = "both"

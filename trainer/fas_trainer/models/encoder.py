@@ -88,10 +88,16 @@ def _create_backbone(config: ModelConfig, pretrained: bool) -> Any:
     )
     if not timm.is_model(name) or timm.models.model_entrypoint(name).__module__ != Block.__module__:
         raise unusable
-    try:
-        vit: Any = timm.create_model(
-            name, pretrained, img_size=config.input_size, patch_size=config.patch_size, num_classes=0
+    if config.width and pretrained:
+        raise InputError(
+            f"the weights of {name} do not fit model.width={config.width}. "
+            "Narrow a trained run with --teacher, or set model.pretrained=false"
         )
+    shape: dict[str, Any] = {"img_size": config.input_size, "patch_size": config.patch_size}
+    try:
+        vit: Any = timm.create_model(name, pretrained, num_classes=0, embed_dim=config.width, **shape)
+    except AssertionError as error:
+        raise InputError(f"{name} cannot be built with model.width={config.width}: {error}") from error
     except (OSError, RuntimeError) as error:
         raise InputError(
             f"cannot load the weights of {name}, which download from Hugging Face on first use: {error}"
