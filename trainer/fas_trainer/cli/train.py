@@ -17,7 +17,7 @@ from fas_trainer.runs import Run
 @out_option
 @with_recipe
 @click.option("--init", type=path_type, help="Start from this `fas pretrain` or `fas train` run.")
-@click.option("--teacher", type=path_type, help="Distil this run's model into the new one.")
+@click.option("--teacher", type=path_type, help="Distil this run's model; with model.width, narrow it.")
 @device_option
 @json_option
 def train(
