@@ -38,6 +38,7 @@ from support.staging import reframed, unregistered  # noqa: E402
 
 STREAM, HD, CHECK, NETWORK = "stream", "stream, 1280x720 unregistered", "engine.check", "network alone"
 PEER, LEAN_PEER, PEER_NETWORK = "peer", "peer on one thread", "peer's network alone"
+PACED, PACED_PEER = "stream, at 30 fps", "peer, at 30 fps"
 DESCRIPTORS, REFERENCE = "GRAY_HOG_PLGF, 128 px", "the same by scikit-image + SciPy"
 #: Name: what is measured, what it is divided by, and the most that the ratio may be.
 RATIOS = {
@@ -62,14 +63,18 @@ class Timings:
         self.wall_ms[name].append((time.perf_counter() - wall_s) * 1000)
         self.cpu_ms[name].append((time.process_time() - cpu_s) * 1000)
 
-    def run(self, name: str, steps: Iterable[Any], scored: Callable[[Any], bool] = bool) -> float:
-        """Returns the share of steps whose value is `scored`."""
+    def run(
+        self, name: str, steps: Iterable[Any], scored: Callable[[Any], bool] = bool, pause_s: float = 0
+    ) -> float:
+        """Returns the share of steps whose value is `scored`. Pauses between steps are not counted."""
         time.sleep(0.05)  # lets the threads of the run before stop spinning
         flags = []
         cpu_s, wall_s = time.process_time(), time.perf_counter()
         for value in steps:
             self.add(name, wall_s, cpu_s)
             flags.append(scored(value))
+            if pause_s:
+                time.sleep(pause_s)
             cpu_s, wall_s = time.process_time(), time.perf_counter()
         return float(np.mean(flags))
 
@@ -173,6 +178,10 @@ def _time_clips(engine: LivenessEngine, clips: Path, rounds: int, peer_models: P
                 timings.run(PEER_NETWORK, map(peers[PEER].network, repeat(peers[PEER].network_input, 20)))
         _time_stages(stages, engine, frames)
         if peers:
+            # A camera's pauses let the caches go cold.
+            with LivenessCamera(frames, engine=engine, policy=_NO_LOCKOUT) as camera:
+                timings.run(PACED, camera, pause_s=1 / 30)
+            timings.run(PACED_PEER, (peers[PEER].score(frame.bgr) for frame in frames), pause_s=1 / 30)
             _time_descriptors(timings, engine, frames[0])
     return {
         "machine": _processor(),

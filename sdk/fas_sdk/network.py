@@ -62,7 +62,7 @@ class Network:
         log_odds = self.log_odds(features, weights)
         if not math.isfinite(log_odds):
             raise BundleError("the network's output is not a number: its input, weights or runtime is faulty")
-        return 1 / (1 + math.exp(min(-log_odds, 700)))
+        return to_score(log_odds)
 
     def log_odds(self, features: np.ndarray, weights: np.ndarray) -> float:
         """The live logit less the attack logit, which does not saturate as the probability does."""
@@ -111,6 +111,10 @@ class Network:
                 f"{self.bundle.path} failed its self-test under the {self.profile.name} profile: {error}. "
                 "Try another profile, precision or version of the runtime."
             ) from error
+
+
+def to_score(log_odds: float) -> float:
+    return 1 / (1 + math.exp(min(-log_odds, 700)))
 
 
 def threads_for(parameters: int, profile: Profile) -> int:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,9 @@ from fas_sdk.engine import LivenessEngine
 from fas_sdk.errors import InputError
 from fas_sdk.frame import parse_box
 from fas_sdk.modalities import MODALITIES
+from fas_sdk.parallel import map_in_threads
 from fas_sdk.result import Result, Verdict
 
-_WORKERS = 2  # decoding takes longer than judging
-_BATCH = 32
 _file = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -89,6 +87,4 @@ def _judge_all(engine: LivenessEngine, captures: list[Capture], detect: bool) ->
             raise InputError(f"{capture.name}: {error}{hint}") from None
         return replace(result, face=None, from_replay=True)
 
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        for start in range(0, len(captures), _BATCH):
-            yield from pool.map(judge, captures[start : start + _BATCH])
+    return map_in_threads(judge, captures)

@@ -17,6 +17,7 @@ from fas_sdk.evaluation.scores import Scores, title_of
 from fas_sdk.extras import import_extra
 from fas_sdk.frame import Frame
 from fas_sdk.modalities import Modalities, set_name
+from fas_sdk.parallel import map_in_threads
 from fas_sdk.sample import LIVE
 from fas_sdk.vision.encoding import to_input
 
@@ -43,22 +44,23 @@ class BundleScorer:
         self.provenance: Mapping[str, Any] = engine.bundle.provenance
 
     def score(self, items: Sequence[Any]) -> Iterator[float | None]:
-        if not isinstance(items[0].load(), Frame):
-            yield from self._score_cut_faces(items)
-            return
-        for item in items:
-            frame = item.load()
-            if missing := [name for name in self.modalities if name not in frame.modalities]:
-                raise InputError(
-                    f"{item.name} has no {' or '.join(missing)} image. This bundle serves --modalities "
-                    + " or ".join(name.replace("+", ",") for name in self.engine.bundle.thresholds)
-                )
-            try:
-                yield self.engine.score(frame, item.box)
-            except NoFaceError:
-                yield None
-            except InputError as error:
-                raise InputError(f"{item.name}: {error}") from None
+        if isinstance(items[0].load(), Frame):
+            return map_in_threads(self._score_frame, items)
+        return self._score_cut_faces(items)
+
+    def _score_frame(self, item: Any) -> float | None:
+        frame = item.load()
+        if missing := [name for name in self.modalities if name not in frame.modalities]:
+            raise InputError(
+                f"{item.name} has no {' or '.join(missing)} image. This bundle serves --modalities "
+                + " or ".join(name.replace("+", ",") for name in self.engine.bundle.thresholds)
+            )
+        try:
+            return self.engine.score(frame, item.box)
+        except NoFaceError:
+            return None
+        except InputError as error:
+            raise InputError(f"{item.name}: {error}") from None
 
     def _score_cut_faces(self, items: Sequence[Any]) -> Iterator[float | None]:
         """Their depth has no unit, so the network judges them without the veto."""

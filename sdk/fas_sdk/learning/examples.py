@@ -1,7 +1,6 @@
 """Labelled faces as the trunk sees them. The trunk is frozen, so each is computed once."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -104,7 +103,3 @@ def live_flags(examples: Sequence[Example]) -> np.ndarray:
 def to_log_odds(scores: np.ndarray | float) -> np.ndarray:
     clipped = np.clip(scores, 1e-300, 1 - 1e-16)
     return np.log(clipped / (1 - clipped))
-
-
-def to_score(log_odds: float) -> float:
-    return 1 / (1 + math.exp(min(-log_odds, 700)))

@@ -10,13 +10,14 @@ import numpy as np
 from fas_sdk.errors import BundleError, InputError
 from fas_sdk.learning.adaptation import adapt
 from fas_sdk.learning.crops import pack, unpack, unpack_crop
-from fas_sdk.learning.examples import Example, Model, Scorer, to_log_odds, to_score
+from fas_sdk.learning.examples import Example, Model, Scorer, to_log_odds
 from fas_sdk.learning.intake import Entry
 from fas_sdk.learning.ledger import LEDGER_ITEM, Fit, Ledger, Record, Update, new_id, read_item
 from fas_sdk.learning.memory_store import MemoryStore
 from fas_sdk.learning.reports import Outcome
 from fas_sdk.learning.training import TrainingSettings
 from fas_sdk.modalities import set_name
+from fas_sdk.network import to_score
 from fas_sdk.vision.crop import FaceCrop
 
 if TYPE_CHECKING:

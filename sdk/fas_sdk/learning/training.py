@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from fas_sdk.learning.cmpad import CmPad, CmPadSettings
-from fas_sdk.learning.examples import Example, Model, Scorer, live_flags, to_log_odds, to_score
-from fas_sdk.network import Network
+from fas_sdk.learning.examples import Example, Model, Scorer, live_flags, to_log_odds
+from fas_sdk.network import Network, to_score
 
 Progress = Callable[[int, int], None]
 #: From weights and an example to its log-odds, and their gradient.

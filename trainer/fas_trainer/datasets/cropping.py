@@ -1,8 +1,6 @@
 """From items to planes, through the same crop and encoding as the device."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from tqdm import tqdm
@@ -10,13 +8,11 @@ from tqdm import tqdm
 from fas_sdk.errors import InputError, NoFaceError
 from fas_sdk.frame import Box, Frame
 from fas_sdk.modalities import Modalities
+from fas_sdk.parallel import map_in_threads
 from fas_sdk.vision.crop import FaceCrop, crop_face
 from fas_sdk.vision.detector import FaceFinder
 from fas_sdk.vision.encoding import Preprocessing, describe
 from fas_trainer.datasets.item import CutFace, Item
-
-_MAX_THREADS = 8
-_ITEMS_A_JOB = 16
 
 
 def crop_items(
@@ -32,19 +28,11 @@ def crop_items(
     """
     finder = FaceFinder()
 
-    def crop_job(job: Sequence[Item]) -> list[np.ndarray | None]:
-        return [_planes(item, finder, preprocessing, modalities, slots or modalities) for item in job]
+    def crop(item: Item) -> tuple[Item, np.ndarray | None]:
+        return item, _planes(item, finder, preprocessing, modalities, slots or modalities)
 
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    jobs = [items[start : start + _ITEMS_A_JOB] for start in range(0, len(items), _ITEMS_A_JOB)]
-    bar = tqdm(desc=progress, total=len(items), unit="face", leave=False, disable=None if progress else True)
-    with ThreadPoolExecutor(threads) as pool, bar:
-        # A few jobs at a time, so that finished crops cannot pile up ahead of a slow disk.
-        for start in range(0, len(jobs), 4 * threads):
-            window = jobs[start : start + 4 * threads]
-            for job, planes in zip(window, pool.map(crop_job, window), strict=True):
-                yield from zip(job, planes, strict=True)
-                bar.update(len(job))
+    faces, is_hidden = map_in_threads(crop, items), None if progress else True
+    yield from tqdm(faces, progress, len(items), leave=False, disable=is_hidden, unit="face")
 
 
 def _planes(
