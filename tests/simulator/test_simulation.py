@@ -1,8 +1,10 @@
+import multiprocessing
 import shutil
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from threadpoolctl import threadpool_info
 
 from fas_sdk import FasError
 from fas_sdk.captures import read_captures
@@ -11,6 +13,7 @@ from fas_sdk.vision.crop import crop_face
 from fas_sdk.vision.detector import FaceFinder
 from fas_sdk.vision.geometry import measure_geometry
 from fas_trainer.simulator import ATTACK_TYPES, Simulation, Simulator
+from fas_trainer.simulator.simulation import _start_worker
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +83,13 @@ def test_workers_do_not_change_the_output(simulator, tmp_path):
     assert simulator.write(simulation, tmp_path, workers=2) == 500
     frame, _ = next(simulator.render(simulation, 499))
     assert np.array_equal(read_captures(tmp_path)[499].load().depth, frame.depth)
+
+
+def test_a_worker_keeps_to_one_core(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    with multiprocessing.get_context("spawn").Pool(1, _start_worker, (None, None)) as pool:
+        assert {library["num_threads"] for library in pool.apply(threadpool_info)} == {1}
 
 
 def test_bad_input_names_its_cause(tmp_path):

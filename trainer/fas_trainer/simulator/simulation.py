@@ -8,6 +8,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 from pydantic import Field, field_validator
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from fas_sdk import Frame
@@ -164,6 +165,7 @@ def _start_worker(simulator: Simulator, simulation: Simulation) -> None:
     global _job
     _job = simulator, simulation
     cv2.setNumThreads(1)
+    threadpool_limits(1)  # or BLAS's threads spin on the other workers' cores
 
 
 def _render_in_worker(index: int) -> list[Row]:
