@@ -3,7 +3,9 @@
 import math
 import os
 import time
+import timeit
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -67,16 +69,14 @@ def _best_face(outputs: list[np.ndarray]) -> tuple[float, float, float] | None:
 def _fastest(files: list[Path], shape: tuple[int, ...], threads: int) -> tuple[str, Model]:
     inputs = np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32)
 
-    def best_s(candidate: tuple[str, Model]) -> float:
-        times = []
-        for _ in range(40):
-            start = time.perf_counter()
-            candidate[1](inputs)
-            times.append(time.perf_counter() - start)
-        return min(times)
-
     counts = {1, min(threads, os.cpu_count() or 1)}
-    return min((each for file in files for n in counts for each in _runtimes(file, shape, n)), key=best_s)
+    models = dict(each for file in files for n in counts for each in _runtimes(file, shape, n))
+    best_s = dict.fromkeys(models, math.inf)
+    for _ in range(8):  # in turns, so that a busy moment cannot cost the peer its best runtime
+        for name, model in models.items():
+            time.sleep(0.05)  # lets the threads of the one before stop spinning
+            best_s[name] = min(best_s[name], *timeit.repeat(partial(model, inputs), number=1, repeat=15))
+    return min(models.items(), key=lambda candidate: best_s[candidate[0]])
 
 
 def _runtimes(file: Path, shape: tuple[int, ...], threads: int) -> Iterator[tuple[str, Model]]:
