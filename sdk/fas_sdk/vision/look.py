@@ -38,8 +38,8 @@ def measure_look(gray: np.ndarray, margin: float) -> Look:
 def _measure(gray: np.ndarray, inset: int, step: int, work: np.ndarray) -> tuple[float, float, float, float]:
     size, sums, smooth = len(gray), work[0], work[1]
     # Sums of all that lies above and to the left, and the box about the pixels that are not 0.
-    top = left = size
-    bottom = right = squares = np.int64(0)  # a literal 0 would compile `_structure` three times
+    zero = size - size  # a literal 0 would compile `_structure` three times
+    top, bottom, left, right, squares = size, zero, size, zero, zero
     for y in range(size):
         line = 0
         for x in range(size):
